@@ -30,7 +30,7 @@ def test_the_sum_is_shown():
     assert capacity.in_service == 5
     assert capacity.arithmetic[0] == (
         "warm is auto: work for 2.40 nodes arrives a minute, so for 4.00 in the 1m40s that a new"
-        " VM takes. With 3.00 for chance, that rounds up to 7 nodes. The ceiling is 5."
+        " VM takes. With 3.00 for chance, that comes to 7 nodes. The ceiling is 5."
     )
 
 
@@ -45,7 +45,21 @@ def test_the_last_minutes_count_only_beyond_chance(short, a_minute):
 
 
 def test_a_batch_is_not_taken_for_a_rate():
-    assert swept(Arrivals(), tasks=queue(80)).capacity.warm == 2
+    assert swept(Arrivals(), tasks=queue(80)).capacity.warm == 1
+
+
+@pytest.mark.parametrize(("used", "warm", "kept"), [(0, "auto", 1), (3, "auto", 2), (3, 1, 1)])
+def test_a_fraction_of_a_node_is_kept_but_never_started(used, warm, kept):
+    nodes = [node(f"n{n}", state=NodeState.DONE, used=True, since=NOW - 20) for n in range(used)]
+
+    assert swept(steady(0.2), *nodes, warm=warm).capacity.in_service == kept
+
+
+def test_the_ceiling_counts_the_spare_node():
+    capacity = swept(steady(0.2), node("a"), node("b"), warm={"auto": 1}).capacity
+
+    assert capacity.in_service == 1
+    assert capacity.arithmetic[0].endswith("1 node, and a spare one is kept. The ceiling is 1.")
 
 
 def test_a_task_that_no_sweep_saw_counts_and_a_backlog_does_not():

@@ -30,9 +30,11 @@ def meet(state: PlanState) -> Demand:
     capacity = state.capacity
     serve_queue(state)
     state.run_hooks(lambda hooks: hooks.demand)
-    capacity.warm = warm = nodes_to_keep(state)
+    warm, spare = nodes_to_keep(state)
+    capacity.warm = warm
     if warm and not state.closed:
         want(state, warm, because("warm", f"The pool keeps {plural(warm, 'free node')} warm."))
+        list(islice(take(state, capacity.candidates, ANY_NODE), spare))
     if (lacking := capacity.min - capacity.in_service) > 0 and not state.closed:
         text = f"The pool keeps a min of {plural(capacity.min, 'node')}."
         want(state, lacking, because("min", text))

@@ -6,6 +6,7 @@ chance explains. So steady demand gets a steady number, and a surge is followed 
 
 import math
 from statistics import median
+from typing import NamedTuple
 
 from poolsweep.model.base import Time
 from poolsweep.model.core.arrivals import Arrivals
@@ -27,17 +28,23 @@ _DEVIATIONS = 1.5
 _BATCH = 2
 
 
-def nodes_to_keep(state: PlanState) -> int:
+class WarmNodes(NamedTuple):
+    wanted: int
+    spare: int = 0
+    """Kept beyond those if the pool has them anyway, which costs less than starting them."""
+
+
+def nodes_to_keep(state: PlanState) -> WarmNodes:
     """Call it when all work has been counted into `capacity.in_service`, and nothing else has."""
     setting, timing = state.capacity.warm, state.timing
     arrivals = _note_arrivals(state)
     if isinstance(setting, int):
-        return setting
+        return WarmNodes(setting)
     quiet, step = timing.scaled(QUIET), timing.scaled(_STEP)
     if not arrivals.long or state.due(arrivals.last_at + quiet):
         text = f"warm is auto, and keeps no node: no work has arrived in {show_duration(quiet)}."
         state.capacity.arithmetic.append(text)
-        return 0
+        return WarmNodes(0)
 
     as_of = state.now - (state.now - arrivals.last_at) % step
     state.wake(as_of + step)
@@ -45,17 +52,17 @@ def nodes_to_keep(state: PlanState) -> int:
     lead_time = arrivals.lead_time or timing.scaled(_USUAL_LEAD_TIME)
     expected = round(rate * lead_time, 2)
     margin = round(_DEVIATIONS * math.sqrt(expected), 2)
-    count = max(math.ceil(expected + margin), 1)
+    wanted, most = (max(rounded(expected + margin), 1) for rounded in (round, math.ceil))
     text = (
         f"warm is auto: work for {rate * 60:,.2f} nodes arrives a minute, so for {expected:,.2f} in"
         f" the {show_duration(lead_time)} that a new VM takes. With {margin:,.2f} for chance, that"
-        f" rounds up to {plural(count, 'node')}."
+        f" comes to {plural(wanted, 'node')}{', and a spare one is kept' * (most > wanted)}."
     )
-    if isinstance(setting, AutoWarm) and count > setting.auto:
-        count = setting.auto
-        text += f" The ceiling is {count:,}."
+    if isinstance(setting, AutoWarm) and most > setting.auto:
+        wanted, most = min(wanted, setting.auto), setting.auto
+        text += f" The ceiling is {most:,}."
     state.capacity.arithmetic.append(text)
-    return count
+    return WarmNodes(wanted, most - wanted)
 
 
 def arrival_rate(arrivals: Arrivals, now: Time, timing: Timing) -> float:
