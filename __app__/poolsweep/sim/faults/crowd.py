@@ -52,12 +52,15 @@ class Crowd(Feature):
             self._world.agenda.after(random.uniform(100, seconds + _BUSY_FOR / 2), urgent)
 
     def _top_up(self) -> None:
-        waiting = [task.team for task in self.trial.facts.waiting(_POOL)]
+        tasks = list(self.trial.facts.waiting(_POOL))
+        # Not by their team, which is `default` for all once the pool has lost its teams.
+        senders = [task.submitted_by for task in tasks]
         for team in self._teams:
-            if waiting.count(team) < _LOW_WATER and not self._workload.unanswered:
+            if senders.count(team) < _LOW_WATER and not self._workload.unanswered:
                 self._submit(team, _LOW_WATER, cpus=1)
         # Faults and other users' long tasks can use up the time before any span has been judged.
-        unjudged = len(set(waiting)) > 1 and not self.trial.checker(SharesHold).spans_judged
+        rivals = {task.team for task in tasks}
+        unjudged = len(rivals) > 1 and not self.trial.checker(SharesHold).spans_judged
         if self._world.now < self._until + _OVERTIME * unjudged:
             self._world.agenda.after(_LOOK_EVERY, self._top_up)
 

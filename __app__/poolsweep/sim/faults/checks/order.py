@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from poolsweep.model import ids
 from poolsweep.model.base import Time
 from poolsweep.model.core.node import Node
 from poolsweep.model.core.states import NodeState, TaskState
@@ -98,7 +99,8 @@ class NoTaskStarves(Checker):
 
 
 def _urgency(task: Task) -> tuple[int, Time, str]:
-    return -task.spec.priority, task.submitted_at, task.id
+    """Tasks of one submission keep their order."""
+    return -task.spec.priority, task.submitted_at, ids.oldest_task_first(task.id)
 
 
 def _must_yield(task: Task, head: Task) -> bool:
