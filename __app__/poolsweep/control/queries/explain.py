@@ -16,7 +16,7 @@ from poolsweep.control.queries.lists import Logged, list_events, logged
 from poolsweep.control.queries.status import last_tick
 from poolsweep.control.queries.views import decision_view, event_view, explained, pool_view
 from poolsweep.control.queries.waiting import PLACES_COUNTED, Diagnosis, diagnose, position_of
-from poolsweep.control.sweep.load import read_rows, snapshot_of
+from poolsweep.control.sweep.load import PoolRows, read_rows, snapshot_of
 from poolsweep.model.core.event import Entry, Event
 from poolsweep.model.core.node import Node
 from poolsweep.model.core.pool import Pool
@@ -81,8 +81,8 @@ def _why_id(context: Context, caller: Token, text: str) -> responses.Why | None:
     return _why_node(context, node[0], node[1].value) if node else None
 
 
-def _snapshot(context: Context, pool: Pool) -> Snapshot:
-    snapshot = snapshot_of(context, pool, read_rows(context, pool.name))
+def _snapshot(context: Context, pool: Pool, rows: PoolRows | None = None) -> Snapshot:
+    snapshot = snapshot_of(context, pool, rows or read_rows(context, pool.name))
     return replace(snapshot, writes_resume_at=last_tick(context).retry_at.get("write", 0))
 
 
@@ -126,9 +126,9 @@ def _why_task(context: Context, caller: Token, task: Task) -> responses.Why:
         details += found.details
     elif task.state == TaskState.QUEUED and (paused := why_paused(task, context.clock())):
         diagnosis = Diagnosis(paused, f"poolsweep logs {task.id[:8]}")
-    elif task.state == TaskState.QUEUED and (pool := read_pool(context, task.pool)[0]):
-        position = position_of(context, task)
-        snapshot = _snapshot(context, pool.value)
+    elif task.state == TaskState.QUEUED and (pool := (rows := read_rows(context, task.pool)).pool):
+        position = position_of(context, task, rows.stopping)
+        snapshot = _snapshot(context, pool.value, rows)
         plan = planner.preview(snapshot, context.clock())
         diagnosis = diagnose(context, task, position, snapshot, plan)
         place = f"number {position:,}"

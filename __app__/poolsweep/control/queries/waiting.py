@@ -1,6 +1,6 @@
 """Why a queued task has not started, and which command tells more or helps."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -43,11 +43,10 @@ class Diagnosis(NamedTuple):
     """A node that never became ready, if that may be why the task waits."""
 
 
-def position_of(context: Context, task: Task) -> int:
+def position_of(context: Context, task: Task, stopping: Container[str]) -> int:
     """From 1, in the queue of its team and request class. Counting ends at PLACES_COUNTED."""
     partition, end = layout.pool_partition(task.pool), row_name(task)
     start = end.partition(":")[0] + ":"
-    stopping = {row.value.run for row in layout.STOPS.scan(context.store, partition)}
     ahead = layout.QUEUE.scan(context.store, partition, start=start, end=end, limit=PLACES_COUNTED)
     return 1 + sum(row.value.run not in stopping for row in ahead)
 
