@@ -32,6 +32,10 @@ class Context:
     """Orders this process's events within one millisecond."""
     reads_at_once: int = 1
     """How many pools one request reads side by side. Simulations need one, to be repeatable."""
+    expects_faults: bool = True
+    """False in a replay in which no VM or agent fails, so that sweeps need not look for that."""
+    keeps_log: bool = True
+    """False in a replay, where nobody reads the events."""
     stand_ins: dict[str, object] = field(default_factory=dict)
     """A simulator's models of outside services, by the name of the feature that calls them."""
 

@@ -20,15 +20,22 @@ class Record(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
-        if unknown := changes.keys() - self.__dict__.keys():
-            raise TypeError(f"{type(self).__name__} has no field {', '.join(sorted(unknown))}.")
-        # This is `model_copy`, at a quarter of its cost. A sweep makes dozens of copies.
+        fields = type(self).__pydantic_fields__
+        if len(new := self.__dict__ | changes) > len(fields):
+            if unknown := changes.keys() - fields.keys():
+                raise TypeError(f"{type(self).__name__} has no field {', '.join(sorted(unknown))}.")
+            new = {name: new[name] for name in fields}  # A cached property may not hold for it.
+        # This is `model_copy`, at a fraction of its cost. A sweep makes dozens of copies.
         copy, put = object.__new__(type(self)), object.__setattr__
-        put(copy, "__dict__", self.__dict__ | changes)
+        put(copy, "__dict__", new)
         put(copy, "__pydantic_fields_set__", self.__pydantic_fields_set__.union(changes))
         put(copy, "__pydantic_extra__", self.__pydantic_extra__)
         put(copy, "__pydantic_private__", self.__pydantic_private__)
         return copy
+
+    def __eq__(self, other: object) -> bool:
+        # Storing a row compares each field with its default, which it usually is.
+        return self is other or super().__eq__(other)
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
         # Pydantic copies each default that it cannot hash, which an immutable value never needs.

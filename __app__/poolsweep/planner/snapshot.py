@@ -73,6 +73,7 @@ class Snapshot:
     deployment: str = "poolsweep"
     set_size: int = 100
     timing: Timing = field(default_factory=Timing)
+    expects_faults: bool = True
     hooks: Sequence[PlannerHooks] = ()
 
     def rows_of(self, kind: type[R]) -> list[R]:

@@ -4,6 +4,7 @@ Only `sync/` and `scale_sets/` use `sets` and the methods that take or give a `S
 rules see node groups.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -38,8 +39,12 @@ class PlanState:
         self.sets = {item.name: item for item in sorted(snapshot.sets, key=lambda item: item.name)}
         self.templates = {size.key: self.spec.vm_template(size) for size in self.spec.sizes}
         self.capacity = Capacity(self.spec.max, self.spec.min, self.spec.warm)
-        self._current: dict[str, bool] = {}
+        self._current = {template.hash for template in self.templates.values()}
         self._groups: dict[str, tuple[ScaleSet, NodeGroup]] = {}
+        self._members: dict[str | None, dict[str, Node]] = defaultdict(dict)
+        """`nodes` again, by scale set."""
+        for node_id, node in self.nodes.items():
+            self._members[node.scaleset][node_id] = node
 
         self.listings: dict[str, dict[str, Instance]] = {}
         """This sweep's complete listings, by scale set and VM id."""
@@ -100,9 +105,10 @@ class PlanState:
 
     def due(self, at: Time) -> bool:
         """Whether `at` has come. If not, the plan's next deadline is no later."""
-        if at > self.now:
-            self.wake(at)
-        return at <= self.now
+        if at <= self.now:
+            return True
+        self.wake(at)
+        return False
 
     def overdue(self, since: Time, allowed: float) -> bool:
         """Like `due`, but counting only time in which agents could reach us."""
@@ -146,11 +152,7 @@ class PlanState:
 
     def is_current(self, scale_set: ScaleSet) -> bool:
         """Whether the pool's settings give this set's template today."""
-        if scale_set.name not in self._current:
-            self._current[scale_set.name] = (
-                self.templates.get(scale_set.size_key) == scale_set.model
-            )
-        return self._current[scale_set.name]
+        return scale_set.model.hash in self._current
 
     def can_boot(self, scale_set: ScaleSet) -> bool:
         """Whether a VM that boots in this set could register."""
@@ -161,11 +163,7 @@ class PlanState:
         return scale_set.price if scale_set else 0
 
     def by_set(self) -> dict[str, list[Node]]:
-        groups: dict[str, list[Node]] = {name: [] for name in self.sets}
-        for node in self.nodes.values():
-            if node.scaleset in groups:
-                groups[node.scaleset].append(node)
-        return groups
+        return {name: list(self._members[name].values()) for name in self.sets}
 
     def groups(self) -> list[tuple[NodeGroup, list[Node]]]:
         return [(self._group(self.sets[name]), nodes) for name, nodes in self.by_set().items()]
@@ -213,7 +211,7 @@ class PlanState:
 
     def put(self, node: Node, interventions: Iterable[Intervention] = ()) -> NodeChange:
         change = self.changes.setdefault(node.id, NodeChange(self.nodes.get(node.id), node))
-        change.after = self.nodes[node.id] = node
+        change.after = self.nodes[node.id] = self._members[node.scaleset][node.id] = node
         change.interventions.extend(interventions)
         return change
 
@@ -232,6 +230,7 @@ class PlanState:
         """Removes the row of a node whose machine is gone."""
         change = self.put(node) if node.state == NodeState.HALT else self.halt(node, reason, how)
         change.after = self.nodes.pop(node.id).replace(deleted_at=self.now)
+        del self._members[node.scaleset][node.id]
         return change
 
     def stop_task(self, node: Node, task_id: str, reason: Reason, final: TaskState) -> None:
@@ -261,6 +260,7 @@ class PlanState:
             scale_set.replace(operation=operation, last_verb=operation.verb, writes=writes)
         )
         self.calls.append(scale_set.name)
+        self.wake(self.now + self.spec.timeouts.operation)
 
     def decide(
         self,

@@ -31,8 +31,7 @@ def summarise(state: PlanState) -> None:
     waits = [decision for decision in state.decisions if decision.action == "wait"]
     actions = [decision for decision in state.decisions if decision.action != "wait"]
     actions += [decision for decision in state.pool_status.decisions if decision.action != "wait"]
-    sizes = state.pool_status.unavailable_sizes != state.snapshot.pool_status.unavailable_sizes
-    if state.changes or state.calls or state.rejected or sizes or state.snapshot.misfiled:
+    if _has_a_sequel(state, is_waiting=bool(waits)):
         state.wake(state.now)
     state.remember(
         at=state.now,
@@ -69,6 +68,24 @@ def raised(
     return tuple(
         Alarm(code=code, subject=subject, message=text, raised_at=times.get((code, subject), now))
         for (code, subject), text in standing.items()
+    )
+
+
+def _has_a_sequel(state: PlanState, *, is_waiting: bool) -> bool:
+    """Whether the next sweep may decide something merely because of what this one does."""
+    snapshot = state.snapshot
+    sizes = state.pool_status.unavailable_sizes != snapshot.pool_status.unavailable_sizes
+    if state.rejected or sizes or snapshot.misfiled:
+        return True
+    if snapshot.expects_faults or is_waiting or state.spec.budget or state.capacity.outdated:
+        return bool(state.changes or state.calls)
+    if any(decision.action == "create" for decision in state.decisions):
+        return True  # The new VMs need rows.
+    # Every rule has seen the nodes that came or went, and fenced ones wait for their operation.
+    fenced = {item.subject for item in state.decisions if item.action in ("reimage", "delete")}
+    return any(
+        change.interventions or not (change.before is None or change.forgotten or name in fenced)
+        for name, change in state.changes.items()
     )
 
 

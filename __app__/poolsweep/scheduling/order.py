@@ -7,7 +7,6 @@ its share.
 import heapq
 from collections import defaultdict, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from functools import cache
 
 from poolsweep.model import ids
 from poolsweep.model.base import Reason, because
@@ -97,7 +96,6 @@ def _load(status: TeamStatus, share: float) -> float:
 
 
 def _by_urgency(tasks: Iterable[Waiting], spec: PoolSpec) -> list[Waiting]:
-    @cache
     def head_start(resources: ResourceRequest) -> float:
         # Without it, tasks that fit anywhere would take the nodes that were started for this one.
         misfits = sum(not size.fits(resources) for size in spec.sizes)
@@ -105,7 +103,9 @@ def _by_urgency(tasks: Iterable[Waiting], spec: PoolSpec) -> list[Waiting]:
         return _HEAD_START * (misfits + special) / max(len(spec.sizes), 1)
 
     def urgency(task: Waiting) -> tuple[int, float, str]:
-        at = ids.submitted_at(task.id) - head_start(task.resources)
+        at = ids.submitted_at(task.id) - head_starts[task.resources]
         return -task.priority, at, ids.oldest_task_first(task.id)
 
+    tasks = list(tasks)
+    head_starts = {request: head_start(request) for request in {task.resources for task in tasks}}
     return sorted(tasks, key=urgency)

@@ -7,7 +7,7 @@ Places only ever choose among tasks of one priority.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import takewhile
 
 from poolsweep.model import ids
@@ -29,6 +29,8 @@ _DIGITS = 4
 """The length of the digest that stands for a node in the line."""
 _OWN, _PLACE = 13, 5
 """A position ends in this many digits of the task's own, and those begin with its number."""
+_WITHOUT_WORK = STARTING | {NodeState.FREE}
+_NO_PLACES = Spread()
 
 
 def spread(nodes: Iterable[Node], order: Sequence[Waiting], spec: PoolSpec, now: Time) -> Spread:
@@ -36,9 +38,10 @@ def spread(nodes: Iterable[Node], order: Sequence[Waiting], spec: PoolSpec, now:
     nodes = list(nodes)
     # Nodes that start together claim together. A few go without places, to keep queue order.
     starting = Counter(node.since for node in nodes if node.state in STARTING)
-    claimers = [n for n in nodes if _is_about_to_claim(n, crowd=starting[n.since] > _FEW)]
+    crowds = {since for since, count in starting.items() if count > _FEW}
+    claimers = [node for node in nodes if node.state in _WITHOUT_WORK and _will_claim(node, crowds)]
     if len(order) < 2:
-        return Spread(line=_line(claimers)) if len(claimers) > _FEW else Spread()
+        return Spread(line=_line(claimers)) if len(claimers) > _FEW else _NO_PLACES
     # The line starts elsewhere each time, or a node that never claims would block its place.
     turn = int(digest(str(now), 8), 16) % max(len(claimers), 1)
     classes = {key: class_of(key, spec) for key in {task.resources for task in order}}
@@ -94,7 +97,7 @@ def _line(nodes: Sequence[Node]) -> str:
     return "".join(digest(node.id, _DIGITS) for node in nodes[:_WIDEST])
 
 
-def _is_about_to_claim(node: Node, *, crowd: bool) -> bool:
+def _will_claim(node: Node, crowds: Container[Time]) -> bool:
     if node.cordoned or node.leaving or node.held_until or node.sessions or node.fault:
         return False
-    return node.state in (NodeState.FREE, NodeState.INIT) or (crowd and node.state in STARTING)
+    return node.state in (NodeState.FREE, NodeState.INIT) or node.since in crowds

@@ -42,4 +42,5 @@ def idle_nodes_must_poll(
     overlooked = after.oldest_queued_at is not None and after.at - after.oldest_queued_at > every
     new_pace = round(2 * math.log2(was)) != round(2 * math.log2(every))
     has_news = new_pace or (overlooked and not why_pool_is_closed(pool, after))
-    return has_news and any(audience_of(node) == "idle" for node in nodes)
+    with_room = (node for node in nodes if len(node.work) < node.slots)
+    return has_news and any(map(audience_of, with_room))

@@ -5,9 +5,11 @@ have partitions of their own. What belongs to no pool is in the partition `fleet
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
@@ -52,8 +54,27 @@ class Unreadable(Exception):
         self.key = key
 
 
-@dataclass(frozen=True, slots=True)
-class Stored(Generic[Value]):
+class _Unencoded(str):
+    """Passes for a row's text, and holds its value instead."""
+
+    __slots__ = ("value",)
+    value: Any
+
+
+_encodes = ContextVar("encodes", default=True)
+
+
+@contextmanager
+def unencoded() -> Iterator[None]:
+    """Saves writing and parsing JSON, for a store that hands back the very body that it got."""
+    token = _encodes.set(False)
+    try:
+        yield
+    finally:
+        _encodes.reset(token)
+
+
+class Stored(NamedTuple, Generic[Value]):
     """A value, and the version of the row that it was read from."""
 
     value: Value
@@ -73,10 +94,8 @@ class Rows(Generic[Value]):
 
     prefix: str
     type: type[Value]
-    steady: bool = False
-    """Such rows are read far more often than they change, so the same text is parsed once."""
-    remembered: int = 256
-    """How many texts of a steady kind stay parsed."""
+    remembered: int = 0
+    """How many texts stay parsed, for rows that are read far more often than they change."""
     secret: bool = False
     """Removing such a row leaves no trace of it."""
 
@@ -94,13 +113,19 @@ class Rows(Generic[Value]):
         return Write(self.key(name), None, ANY, erases=self.secret)
 
     def decode(self, row: Row) -> Stored[Value]:
-        if row.format > FORMAT:
-            raise Unreadable(row.key, f"a later release wrote it, in format {row.format}")
+        key, body, row_format, _, etag = row
+        if row_format > FORMAT:
+            raise Unreadable(key, f"a later release wrote it, in format {row_format}")
         try:
-            parse = _parser(self.type, self.remembered if self.steady else 0)
-            return Stored(parse(row.body), row.key, row.etag)
+            return Stored(self.value_of(body), key, etag)
         except ValidationError as error:
-            raise Unreadable(row.key, error.errors()[0]["msg"]) from None
+            raise Unreadable(key, error.errors()[0]["msg"]) from None
+
+    def value_of(self, body: str) -> Value:
+        value: Value = (
+            body.value if type(body) is _Unencoded else _parser(self.type, self.remembered)(body)
+        )
+        return value
 
     def get(self, store: Store, partition: str, name: str = "") -> Stored[Value] | None:
         row = store.get(partition, self.key(name))
@@ -133,19 +158,23 @@ def _parser(kind: type[Record], remembered: int) -> Callable[[str], Any]:
 
 
 def encode(value: Record) -> str:
+    if not _encodes.get():
+        body = _Unencoded(type(value).__name__)
+        body.value = value
+        return body
     # A pool and a scale set store their defaults too, so a later release cannot change them.
     return value.model_dump_json(exclude_defaults=not isinstance(value, Pool | ScaleSet))
 
 
 # In a pool's partition. A sweep reads the first seven as one range, in this order. The range goes
 # on through the features' `pool_rows` to the queue's timeouts.
-POOL = Rows("0pool", Pool, steady=True)
-SWEEP = Rows("1sweep", PoolStatus, steady=True, remembered=16)
+POOL = Rows("0pool", Pool, remembered=256)
+SWEEP = Rows("1sweep", PoolStatus, remembered=16)
 LEDGER = Rows("2ledger", Ledger)
 DEFERRED_UPDATES = Rows("2owed:", DeferredTaskUpdate)  # by task id, and then in order
 STOPS = Rows("2stop:", Stop)  # by run id
-SETS = Rows("3set:", ScaleSet, steady=True, remembered=64)
-NODES = Rows("4node:", Node, steady=True, remembered=2048)
+SETS = Rows("3set:", ScaleSet, remembered=64)
+NODES = Rows("4node:", Node, remembered=2048)
 QUEUE = Rows("queue:", Waiting)  # through control/tasks/queue.py
 SEATS = Rows("seat:", Seat)  # by team, through control/tasks/seats.py
 TASKS = Rows("task:", Task)  # newest first
@@ -173,7 +202,7 @@ FLEET_SWEEP = Rows("0sweep", FleetStatus)
 POOLS = Rows("1pool:", Listed)
 TOKENS = Rows("token:", Token)
 
-HEARTBEATS = Rows("", Heartbeat, steady=True, remembered=2048)  # by node id
+HEARTBEATS = Rows("", Heartbeat, remembered=2048)  # by node id
 OUTPUT = Rows("", OutputChunk)  # by `chunk_name`
 
 

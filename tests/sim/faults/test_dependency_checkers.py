@@ -1,7 +1,5 @@
 """The checkers of dependencies pass the real code, and each fails it without one safeguard."""
 
-from dataclasses import replace
-
 import pytest
 
 from poolsweep.control.dependencies import release
@@ -79,7 +77,7 @@ def writes_whatever_the_version(monkeypatch):
     save = release.runs.save_job
 
     def unconditionally(part, before, job):
-        return save(part, before and replace(before, etag=ANY), job)
+        return save(part, before and before._replace(etag=ANY), job)
 
     # Moving the run's next check is a second safeguard, since its old row must still be there.
     monkeypatch.setattr(release.rules, "released", lambda job: job.replace(blocked=False))

@@ -52,7 +52,7 @@ def claims_take_every_pool_for_one_that_reuses(patch):
         stored, sweep = read_pool(*arguments)
         if stored:
             spec = stored.value.spec.replace(after_task="reuse")
-            stored = replace(stored, value=stored.value.replace(spec=spec))
+            stored = stored._replace(value=stored.value.replace(spec=spec))
         return stored, sweep
 
     patch(session, "read_pool", reusing)
@@ -122,7 +122,7 @@ def test_some_seed_notices(monkeypatch, promise, disable):
 
 def test_without_the_fence_a_claim_that_races_a_removal_is_killed(monkeypatch):
     def unconditionally(change, before, node):
-        save_node(change, before and replace(before, etag=ANY), node)
+        save_node(change, before and before._replace(etag=ANY), node)
 
     monkeypatch.setattr(commit, "save_node", unconditionally)
     s = Story()

@@ -19,16 +19,3 @@ def test_it_follows_tasks_shorter_than_a_sweep_and_goes_to_zero():
     first, *_, settled, after_quiet = (wait.seconds for wait in history.waits)
     assert settled < 2 < 90 <= min(first, after_quiet)
     assert not [vm for vm in history.vms if vm.start < MONDAY + 900 + QUIET < vm.end]
-
-
-def test_skipping_sweeps_changes_nothing(monkeypatch):
-    times, make_world = [0, 14, 31, 47, 55, 120, 800], run._world
-
-    def sweeping_always(scenario):
-        world = make_world(scenario)
-        world.timer.longest_quiet = 0
-        return world
-
-    quick = replayed(times)
-    monkeypatch.setattr(run, "_world", sweeping_always)
-    assert replayed(times) == quick

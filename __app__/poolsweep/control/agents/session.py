@@ -1,7 +1,5 @@
 """One request of an agent: its node's row, read once and written at most once."""
 
-from dataclasses import replace
-
 from poolsweep.control.auth import authenticate_node
 from poolsweep.control.context import Context
 from poolsweep.control.db.lookup import read_pool
@@ -71,6 +69,6 @@ class Session:
         changed = self.node is not self._stored.value
         if changed:
             self.node = self.node.replace(seq=self._seq, heard_at=self.now)
-            save_node(self.transaction, replace(self._stored, value=self._announced), self.node)
+            save_node(self.transaction, self._stored._replace(value=self._announced), self.node)
         self.transaction.commit()
         return changed

@@ -12,7 +12,7 @@ from poolsweep.control.context import Context
 from poolsweep.model import ids
 from poolsweep.model.core.node import Node
 from poolsweep.model.core.pool import Pool
-from poolsweep.model.core.pool_status import FleetStatus, PoolStatus
+from poolsweep.model.core.pool_status import UNSWEPT, FleetStatus, PoolStatus
 from poolsweep.model.core.task import Task
 from poolsweep.model.core.token import Token
 from poolsweep.model.errors import Invalid, NotFound
@@ -70,7 +70,7 @@ def in_each_pool(context: Context, pools: Sequence[str], read: Callable[[str], I
 
 def read_pool(context: Context, name: str) -> tuple[Stored[Pool] | None, PoolStatus]:
     """A pool's row and its status, in one request. An unreadable status counts as none yet."""
-    pool, pool_status = None, PoolStatus()
+    pool, pool_status = None, UNSWEPT
     if _NAME.fullmatch(name):
         partition = layout.pool_partition(name)
         for row in scan(context.store, partition, layout.POOL.key(), layout.LEDGER.key()):
@@ -91,7 +91,7 @@ def live_among(context: Context, names: Sequence[str]) -> Iterator[tuple[Pool, P
         try:
             return read_pool(context, name)
         except Unreadable:
-            return None, PoolStatus()  # The sweep raises the alarm.
+            return None, UNSWEPT  # The sweep raises the alarm.
 
     for pool, pool_status in in_each_pool(context, names, read):
         if pool and not pool.value.removed:

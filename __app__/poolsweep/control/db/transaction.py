@@ -90,6 +90,8 @@ class Transaction:
     def emit(
         self, kind: Kind, what: str, subject: str, reason: Reason, **data: float | str
     ) -> None:
+        if not self.context.keeps_log:
+            return
         self.events.append(Event(kind=kind, what=what, subject=subject, reason=reason, data=data))
         self._bytes += _EVENT_BYTES
         if kind == "node":
@@ -185,7 +187,7 @@ class Transaction:
         return self.wakes | {"idle"} if news else self.wakes
 
     def _log_rows(self) -> Iterator[Write]:
-        if not (self.events or self.expires):
+        if not (self.context.keeps_log and (self.events or self.expires)):
             return
         name = ids.newest_first(self.now, next(self.context.serials)) + self._write_id[:8]
         entry = Entry(
@@ -199,7 +201,7 @@ class Transaction:
             yield layout.HISTORY.insert(f"{node}:{name}", entry.replace(events=own, expires=()))
 
     def _moves_rows(self) -> Iterator[Write]:
-        counts = defaultdict[str, Counter[TaskState]](Counter)
+        counts: dict[str, Counter[TaskState]] = defaultdict(Counter)
         for move in self._moves.values():
             counts[move.run][move.old] -= 1
             counts[move.run][move.new] += 1

@@ -32,6 +32,8 @@ def act(
         answered = item.replace(operation=_answered(operation, as_failure(result)))
         transaction.add(layout.SETS.upsert(item.name, answered))
         committer.add(item.name, transaction)
+        if not isinstance(result, str):  # No operation runs, whose end would call for a sweep.
+            committer.pool_status = committer.pool_status.replace(next_at=operation.at)
     committer.pool_status = committer.pool_status.replace(locked_until=0)
     committer.flush()
 

@@ -107,9 +107,13 @@ class Committer:
 
 
 def commit(
-    context: Context, rows: PoolRows, snapshot: Snapshot, plan: Plan
+    context: Context,
+    rows: PoolRows,
+    snapshot: Snapshot,
+    plan: Plan,
+    riding: Transaction | None = None,
 ) -> tuple[Committer, list[ScaleSet]]:
-    """Returns the sets whose operation may now be sent."""
+    """Returns the sets whose operation may now be sent. `riding` is no part of the plan."""
     locked_until = plan.pool_status.at + context.timing.lock_ttl if plan.calls else 0
     committer = Committer(
         context,
@@ -117,6 +121,8 @@ def commit(
         rows.pool_status,
         plan.pool_status.replace(locked_until=locked_until),
     )
+    if riding:
+        committer.add("rider", riding)
     _add_pool(committer, rows, plan)
     for node_id, planned in plan.nodes.items():
         if planned.if_silent and _has_spoken(context, snapshot, node_id):

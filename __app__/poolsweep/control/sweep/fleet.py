@@ -15,7 +15,7 @@ from poolsweep.control.fleet.pools import list_pool
 from poolsweep.control.sweep.commit import SWEEP, note_alarms
 from poolsweep.control.sweep.executors import Executor, one_by_one
 from poolsweep.control.sweep.observe import CloudSession, as_failure
-from poolsweep.control.sweep.pool import sweep_pool
+from poolsweep.control.sweep.pool import Rider, sweep_pool
 from poolsweep.control.sweep.rate_limiter import RateLimiter
 from poolsweep.model.base import Time, because
 from poolsweep.model.cloud import Failure, SetInfo
@@ -54,6 +54,10 @@ class Tick:
     """The features that an earlier job found to be set up, which saves a later one the read."""
     rows: list[Row] = field(default_factory=list)
     """Features' rows in the fleet's partition from `1a` to `1o`, which cost no further request."""
+    rider: Rider | None = None
+    """A job before the sweeps may set it."""
+    events_are_urgent: bool = False
+    """Kept from one tick to the next."""
     due_at: Time | None = None
     """The earliest time at which a background job has something to do."""
 
@@ -91,11 +95,13 @@ def sweep_fleet(
     last = stored.value if stored else FleetStatus()
     session = CloudSession(context, cloud, RateLimiter(context, stored), executor)
     tick = Tick(started, last.at, names, executor, rows=rows)
+    tick.events_are_urgent = last.events_are_urgent
     alarms = _run_jobs(session, tick, before)
 
     orphaned_sets, searched = _find_orphaned_sets(session, tick, last)
     probe = cache(probe)
-    jobs = [partial(sweep_pool, session, name, orphaned_sets[name], probe=probe) for name in names]
+    sweep = partial(sweep_pool, session, probe=probe, rider=tick.rider)
+    jobs = [partial(sweep, name, orphaned_sets[name]) for name in names]
     for name, result in zip(names, executor(jobs, context.timing.lock_ttl), strict=True):
         if isinstance(result, Exception):
             tick.errors[name] = result
@@ -113,6 +119,7 @@ def sweep_fleet(
             first_at=row.first_at or started,
             seconds=transaction.now - started,
             sets_listed_at=listed_at,
+            events_are_urgent=tick.events_are_urgent,
             alarms=standing,
         )
 

@@ -1,5 +1,6 @@
 """Reading what the store knows of a pool, for the planner."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from poolsweep.control.context import Context
@@ -7,9 +8,10 @@ from poolsweep.control.tasks.heads import Heads
 from poolsweep.control.tasks.queue import TIMEOUTS, timeout_name
 from poolsweep.control.tasks.refile import misfiled
 from poolsweep.model.base import Record, Time
+from poolsweep.model.cloud import SetInfo
 from poolsweep.model.core.node import Node
 from poolsweep.model.core.pool import Pool
-from poolsweep.model.core.pool_status import PoolStatus
+from poolsweep.model.core.pool_status import UNSWEPT, PoolStatus
 from poolsweep.model.core.scale_set import ScaleSet
 from poolsweep.model.core.spend import Ledger, Spending
 from poolsweep.model.core.task import DeferredTaskUpdate, Waiting
@@ -21,6 +23,7 @@ from poolsweep.store.port import NEW, Row, Write, scan
 
 _QUEUE_COUNTED = 200
 _EXPIRED_AT_ONCE = 1000
+_NO_STATUS = Stored(UNSWEPT, layout.SWEEP.key(), NEW)
 
 
 @dataclass
@@ -30,9 +33,7 @@ class PoolRows:
     pool: Stored[Pool] | None = None
     pool_as_read: Write | None = None
     """Writes the pool's row again as it is, with any fields that a later release has added."""
-    pool_status: Stored[PoolStatus] = field(
-        default_factory=lambda: Stored(PoolStatus(), layout.SWEEP.key(), NEW)
-    )
+    pool_status: Stored[PoolStatus] = _NO_STATUS
     ledger: Ledger = field(default_factory=Ledger)
     sets: dict[str, ScaleSet] = field(default_factory=dict)
     nodes: dict[str, Stored[Node]] = field(default_factory=dict)
@@ -63,7 +64,7 @@ def read_rows(context: Context, pool: str) -> PoolRows:
                 raise
             rows.unreadable[row.key] = str(error)
             if row.key == layout.SWEEP.key():
-                rows.pool_status = Stored(PoolStatus(), row.key, row.etag)
+                rows.pool_status = Stored(UNSWEPT, row.key, row.etag)
             elif row.key == layout.LEDGER.key() and rows.pool:
                 rows.ledger = _ledger_from(rows.pool_status.value, rows.pool.value)
         if len(rows.timeouts) == _EXPIRED_AT_ONCE:
@@ -71,8 +72,10 @@ def read_rows(context: Context, pool: str) -> PoolRows:
     return rows
 
 
-def snapshot_of(context: Context, pool: Pool, rows: PoolRows) -> Snapshot:
-    """With the head of the queue, but with nothing from the cloud."""
+def snapshot_of(
+    context: Context, pool: Pool, rows: PoolRows, orphaned_sets: Sequence[SetInfo] = ()
+) -> Snapshot:
+    """With the head of the queue, but before any call to the cloud for this pool."""
     spec = pool.spec
     nodes = [stored.value for stored in rows.nodes.values()]
     most = max(spec.max, *(schedule.max or 0 for schedule in spec.schedules), 0)
@@ -103,10 +106,12 @@ def snapshot_of(context: Context, pool: Pool, rows: PoolRows) -> Snapshot:
         unreadable_nodes=rows.unreadable_names(layout.NODES.prefix),
         unreadable_sets=rows.unreadable_names(layout.SETS.prefix),
         unreadable_rows=[*rows.unreadable.values(), *heads.unreadable.values()],
+        orphaned_sets=orphaned_sets,
         may_look=True,
         deployment=context.settings.deployment,
         set_size=context.settings.scale_set_size,
         timing=context.timing,
+        expects_faults=context.expects_faults,
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 from poolsweep.cloud.port import Cloud
@@ -11,8 +12,9 @@ from poolsweep.control.sweep.executors import Executor
 from poolsweep.control.sweep.rate_limiter import RateLimiter
 from poolsweep.model.bucket import SET_READS
 from poolsweep.model.cloud import Failure, Listing, Progress
+from poolsweep.model.core.node import FENCED, Node
 from poolsweep.model.core.scale_set import ScaleSet
-from poolsweep.model.core.states import NodeState
+from poolsweep.model.core.states import NodeState, SetState
 from poolsweep.planner.snapshot import Snapshot, View
 from poolsweep.planner.sync.instances import QUIET_LISTING
 
@@ -56,24 +58,40 @@ def sets_due(
     unsettled = {
         node.scaleset
         for node in snapshot.nodes
-        if node.missing_from_listings
-        or node.state == NodeState.HALT
-        or (node.state == NodeState.DONE and not (node.held_until or node.sessions))
+        if node.missing_from_listings or (node.state in FENCED and _awaits_a_call(node))
     }
-    due = []
+    due, next_to_grow = [], _next_to_grow(snapshot)
     for item in snapshot.sets:
         state = progress.get(item.name)
         running = isinstance(state, Progress) and state.status == "running"
-        # While a scale-up runs, its VMs must be listed for their agents to register.
+        # While a scale-up runs, its VMs must be listed for their agents to register, or may fail.
+        all_listed = running and item.capacity >= item.expected and not item.filling
         changing = (
-            item.expected
+            (item.expected and (snapshot.expects_faults or not all_listed))
+            or item is next_to_grow
             or item.read_error
             or item.unconfirmed_resize
             or (not running and (item.operation or item.name in unsettled))
         )
-        if changing or (item.listed_at <= quiet_before and session.rate_limiter.has_plenty("read")):
+        overdue = snapshot.expects_faults and item.listed_at <= quiet_before
+        if changing or (overdue and session.rate_limiter.has_plenty("read")):
             due.append(item.name)
     return due
+
+
+def _next_to_grow(snapshot: Snapshot) -> ScaleSet | None:
+    """A guess at the set in which new tasks get VMs. A right one saves planning twice."""
+    last, tasks = snapshot.pool_status, chain.from_iterable(snapshot.queue.values())
+    if last.reservations.full or last.closed or all(task.since <= last.at for task in tasks):
+        return None
+    sets = (item for item in snapshot.sets if item.state == SetState.RUNNING and not item.operation)
+    with_room = (item for item in sets if item.capacity < snapshot.set_size)
+    return max(with_room, key=lambda item: item.capacity, default=None)
+
+
+def _awaits_a_call(node: Node) -> bool:
+    kept = node.held_until or node.sessions
+    return node.state == NodeState.HALT or (node.state == NodeState.DONE and not kept)
 
 
 def look(
@@ -112,5 +130,6 @@ def _view(session: CloudSession, scale_set: ScaleSet) -> View | Failure | None:
     listing = rate_limiter.call("read", "list_instances", partial(cloud.list_instances, name))
     if isinstance(listing, Failure):
         return listing
-    rate_limiter.spend("read", listing.pages - 1)
+    if listing.pages > 1:
+        rate_limiter.spend("read", listing.pages - 1)
     return View(info, listing)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from poolsweep.control.context import Context
-from poolsweep.control.db.transaction import Guard, delete_rows
+from poolsweep.control.db.transaction import Guard, Transaction, delete_rows
 from poolsweep.control.jobs.reconcile import reconcile_jobs
 from poolsweep.control.sweep import observe
 from poolsweep.control.sweep.act import act
@@ -39,9 +39,17 @@ from poolsweep.store.port import PAGE_ROWS
 
 _NOW_AND_THEN = 60
 
+Rider = Callable[[str, PoolStatus], Transaction | None]
+"""Gives a background job's writes for a pool, which then share the batch of the pool's sweep."""
+
 
 def sweep_pool(
-    session: CloudSession, name: str, orphaned_sets: Sequence[SetInfo], *, probe: Callable[[], bool]
+    session: CloudSession,
+    name: str,
+    orphaned_sets: Sequence[SetInfo],
+    *,
+    probe: Callable[[], bool],
+    rider: Rider | None = None,
 ) -> PoolStatus | None:
     """Returns the pool's status, or None if there is no such pool any more."""
     context = session.context
@@ -60,14 +68,14 @@ def sweep_pool(
     if started < last.locked_until:
         return last.replace(next_at=last.locked_until)
 
-    snapshot = replace(snapshot_of(context, pool, rows), orphaned_sets=orphaned_sets)
-    snapshot, plan = _plan(session, snapshot, probe)
+    snapshot, plan = _plan(session, snapshot_of(context, pool, rows, orphaned_sets), probe)
     if plan.pool_status.at > started + context.timing.lock_ttl / 2:
         raise TimeoutError("Reading the pool took too long to act on. The next sweep tries again.")
     # Before the commit, or a crash could leave these nodes blamed for this silence.
     excuse_silence(context, name, snapshot.unreadable_nodes)
+    riding = rider(name, plan.pool_status) if rider else None
     try:
-        committer, to_send = commit(context, rows, snapshot, plan)
+        committer, to_send = commit(context, rows, snapshot, plan, riding)
         if plan.calls:
             nodes = [*snapshot.nodes, *(change.after for change in plan.nodes.values())]
             act(session, committer, to_send, {node.id: node.instance_id for node in nodes})
@@ -114,6 +122,8 @@ def _plan(
 
 
 def _heartbeats_due(context: Context, snapshot: Snapshot) -> bool:
+    if not snapshot.expects_faults:
+        return any(node.missing_from_listings for node in snapshot.nodes)
     if len(snapshot.nodes) <= PAGE_ROWS:
         return bool(snapshot.nodes)
     every = min(context.timing.scaled(_NOW_AND_THEN), snapshot.pool.spec.timeouts.heartbeat / 5)

@@ -1,7 +1,7 @@
 """The subscription's call budgets and Retry-After, shared by all pools and kept across sweeps."""
 
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal, TypeVar
@@ -21,6 +21,7 @@ Result = TypeVar("Result")
 Kind = Literal["read", "write", "poll"]
 
 _DEFAULT_RETRY_AFTER = 60
+_FULL = Bucket()
 _WAITING = Failure("throttled", "Paced", "Calls are paused to stay within Azure's limits.")
 
 
@@ -33,7 +34,7 @@ class RateLimiter:
         last = stored.value if stored else FleetStatus()
         self._buckets = dict(last.buckets)
         self._retry_at = dict(last.retry_at)
-        self._calls = Counter[str]()
+        self._calls: dict[str, int] = defaultdict(int)
         self._lock = threading.RLock()
 
     def resumes_at(self, kind: Kind) -> Time:
@@ -48,7 +49,7 @@ class RateLimiter:
 
     def spend(self, kind: Kind, calls: int) -> None:
         with self._lock:
-            bucket = self._buckets.get(kind, Bucket())
+            bucket = self._buckets.get(kind, _FULL)
             now, timing = self._context.clock(), self._context.timing
             self._buckets[kind] = SUBSCRIPTION[kind].spent(bucket, calls, now, timing)
 
@@ -88,7 +89,8 @@ class RateLimiter:
                 kind: max(self._retry_at.get(kind, 0), last.retry_at.get(kind, 0))
                 for kind in last.retry_at | self._retry_at
             },
-            cloud_calls=dict(Counter(last.cloud_calls) + self._calls),
+            cloud_calls=last.cloud_calls
+            | {key: last.cloud_calls.get(key, 0) + count for key, count in self._calls.items()},
         )
         row = update(transaction, merged)
         transaction.add(stored.replaced(row) if stored else layout.FLEET_SWEEP.upsert("", row))
@@ -96,7 +98,7 @@ class RateLimiter:
         self._calls.clear()
 
     def _left(self, kind: Kind) -> float:
-        bucket = self._buckets.get(kind, Bucket())
+        bucket = self._buckets.get(kind, _FULL)
         return SUBSCRIPTION[kind].left(bucket, self._context.clock(), self._context.timing)
 
 

@@ -67,6 +67,6 @@ class KeptInputs(Record):
     digests: tuple[str, ...]
 
 
-ENTRIES = Rows("1cron:", CronEntry, steady=True)  # by `key`, in the range that each tick reads
-INPUTS = Rows("cron-inputs:", KeptInputs, steady=True)  # by `key`
+ENTRIES = Rows("1cron:", CronEntry, remembered=256)  # by `key`, in the range that ticks read
+INPUTS = Rows("cron-inputs:", KeptInputs, remembered=256)  # by `key`
 SECRETS = Rows(layout.SECRETS.key("cron:"), Secrets, secret=True)  # by `key`

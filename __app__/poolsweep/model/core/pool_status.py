@@ -189,6 +189,10 @@ class PoolStatus(Record):
         return None
 
 
+UNSWEPT = PoolStatus()
+"""The status of a pool that has none, or whose row is unreadable."""
+
+
 class FleetStatus(Record):
     """What the timer's last tick left behind, and the rate limiter's state."""
 
@@ -206,4 +210,6 @@ class FleetStatus(Record):
     """For each kind of call, the end of Azure's Retry-After."""
     cloud_calls: dict[str, int] = Field(default_factory=dict)
     """Running totals, keyed by `call/result`."""
+    events_are_urgent: bool = False
+    """As the outbox's subscribers said in that tick."""
     alarms: tuple[Alarm, ...] = ()

@@ -1,6 +1,5 @@
 """What a pool has spent, at the prices in its file."""
 
-from collections import Counter
 from datetime import UTC, datetime
 from typing import Self
 
@@ -56,25 +55,23 @@ class Spending(Record):
         return self.working + self.idle + self.booting
 
     def plus(self, other: "Spending", times: float = 1) -> "Spending":
-        accounts = Counter[str]()
-        accounts.update(self.accounts)
-        accounts.update({name: cost * times for name, cost in other.accounts.items()})
-        kept: dict[str, float] = dict(accounts.most_common(ACCOUNTS_KEPT))
+        accounts = _added(self.accounts, other.accounts, times)
+        kept = dict(sorted(accounts.items(), key=lambda item: -item[1])[:ACCOUNTS_KEPT])
         if len(accounts) > len(kept):
-            kept[OTHER] = kept.get(OTHER, 0) + accounts.total() - sum(kept.values())
-        teams = {
-            name: self.teams.get(name, 0) + other.teams.get(name, 0) * times
-            for name in self.teams | other.teams
-        }
+            kept[OTHER] = kept.get(OTHER, 0) + sum(accounts.values()) - sum(kept.values())
         return Spending(
             working=self.working + other.working * times,
             idle=self.idle + other.idle * times,
             booting=self.booting + other.booting * times,
             vms=self.vms + other.vms * times,
             accounts=kept,
-            teams=teams,
+            teams=_added(self.teams, other.teams, times),
             links={name: url for name, url in (self.links | other.links).items() if name in kept},
         )
+
+
+def _added(costs: dict[str, float], more: dict[str, float], times: float) -> dict[str, float]:
+    return {name: costs.get(name, 0) + more.get(name, 0) * times for name in costs | more}
 
 
 class Ledger(Record):
@@ -95,7 +92,8 @@ class Ledger(Record):
 
     def until(self, now: Time) -> tuple[Self, dict[str, Spending]]:
         """The ledger at `now`, and the days that ended on the way."""
-        ledger, ended = self, dict[str, Spending]()
+        ledger = self
+        ended: dict[str, Spending] = {}
         while self.at and (midnight := next_midnight(ledger.at)) <= now:
             ledger = ledger._accrued(midnight)
             if ledger.today.vms:

@@ -1,6 +1,7 @@
 """What a fleet file can say."""
 
 import re
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -176,6 +177,15 @@ class PoolSpec(Input):
 
     def vm_template(self, size: Size) -> VmTemplate:
         """What a VM of this size is made from. A change of it replaces the VM."""
+        if size.key not in self._templates:
+            self._templates[size.key] = self._new_template(size)
+        return self._templates[size.key]
+
+    @cached_property
+    def _templates(self) -> dict[str, VmTemplate]:
+        return {}
+
+    def _new_template(self, size: Size) -> VmTemplate:
         return VmTemplate(
             size=size.name,
             spot=size.spot,

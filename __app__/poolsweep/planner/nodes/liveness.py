@@ -21,18 +21,19 @@ def note_listening(state: PlanState) -> None:
     """Records since when agents could reach the app, as silence before that proves nothing."""
     pool_status, heartbeats = state.pool_status, state.snapshot.heartbeats
     longest_gap = max(state.spec.timeouts.heartbeat / 2, 3 * state.timing.sweep_every)
+    was_away = state.snapshot.expects_faults and state.now - pool_status.at > longest_gap
     if not state.snapshot.reachable:
         since = None
         state.wake(state.now)
         text = "The app's HTTP API does not answer, so no silent node is replaced. Check its logs."
         state.alarm("app_unreachable", text)
-    elif pool_status.listening_since is None or state.now - pool_status.at > longest_gap:
+    elif pool_status.listening_since is None or was_away:
         since = state.now
     else:
         since = pool_status.listening_since
     heard_at = pool_status.heard_at if heartbeats is None else state.now
     state.remember(listening_since=since, heard_at=heard_at)
-    if state.nodes:
+    if state.nodes and state.snapshot.expects_faults:
         state.wake(state.now + state.spec.timeouts.heartbeat / 5)
 
 

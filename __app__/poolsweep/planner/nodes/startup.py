@@ -80,10 +80,10 @@ def _why_it_failed(state: PlanState, node: Node) -> Reason | None:
 def _aged_out(state: PlanState, node: Node) -> bool:
     """Whether its first boot outlasted `max_age`, not counting time in which the app was away."""
     listening = state.pool_status.listening_since
-    if listening is None or not node.managed or node.reset_at is not None:
+    if node.reset_at is not None or node.occupied or listening is None:
         return False
     took = (node.ready_at or state.now) - max(node.created_at, listening)
-    return took >= state.spec.max_age and not (node.occupied or node.used)
+    return took >= state.spec.max_age and node.managed and not node.used
 
 
 def _review_breaker(state: PlanState) -> None:

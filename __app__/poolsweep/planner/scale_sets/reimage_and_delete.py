@@ -3,7 +3,7 @@
 from collections import Counter
 
 from poolsweep.model.base import because
-from poolsweep.model.core.node import Node
+from poolsweep.model.core.node import FENCED, Node
 from poolsweep.model.core.scale_set import Operation, ScaleSet
 from poolsweep.model.core.states import NodeState, SetState
 from poolsweep.model.units import plural
@@ -16,6 +16,7 @@ _PACED = because("paced", "Calls to Azure are paced to stay within its limits.")
 
 def pending(nodes: list[Node], removals: Removals) -> tuple[list[Node], list[Node]]:
     """The nodes to delete and the nodes to reimage, with those whose earlier call failed."""
+    nodes = [node for node in nodes if not node.work or node.state in FENCED]
     deletes = [node for node in nodes if node.state == NodeState.HALT or node.id in removals.delete]
     reimages = [
         node

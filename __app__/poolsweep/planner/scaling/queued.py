@@ -66,6 +66,8 @@ class _Kind:
 def serve_queue(state: PlanState) -> None:
     spec, waits = state.spec, state.capacity.waits
     _order_queue(state)
+    if not state.snapshot.queue:
+        return
     closed = why_pool_is_closed(state.pool, state.pool_status.replace(closed=state.closed))
     counts = Counter(task.resources for task in state.order)
     blocked: Counter[Reason] = Counter()

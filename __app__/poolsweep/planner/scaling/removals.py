@@ -41,7 +41,7 @@ def screen(state: PlanState) -> tuple[Removals, set[str]]:
     forced, usable = Removals({}, {}), set()
     for group, nodes in state.groups():
         for node in nodes:
-            idle = node.state != NodeState.HALT and not node.occupied
+            idle = not node.occupied and node.state != NodeState.HALT
             if idle and _screen(state, node, group, forced):
                 usable.add(node.id)
     return forced, usable
@@ -91,13 +91,14 @@ def _is_slow_to_reimage(state: PlanState, group: NodeGroup) -> bool:
 def drain_over_cap(state: PlanState) -> None:
     """Working nodes past a cap drain, least used first. They are taken back if there is room."""
     capacity, users = state.capacity, usage(state)
-    for node in sorted(capacity.working, key=lambda n: (n.leaving is not None, -users[n.id])):
-        draining = node.leaving is not None and node.leaving.cause == RemovalCause.OVER_CAP
-        if node.leaving and not draining:
-            capacity.headroom.take(state.price_of(node))
-        elif capacity.headroom.try_take(state.price_of(node)):
+    for node in sorted(capacity.working, key=lambda n: (bool(n.removals), -users.get(n.id, 0))):
+        price, leaving = state.price_of(node), node.leaving
+        draining = leaving is not None and leaving.cause == RemovalCause.OVER_CAP
+        if leaving and not draining:
+            capacity.headroom.take(price)
+        elif capacity.headroom.try_take(price):
             kept = node.withdrawn(RemovalCause.OVER_CAP) if draining else node
-            capacity.in_service += not (kept.cordoned or kept.leaving)
+            capacity.in_service += not (kept.cordoned or kept.removals)
             if draining:
                 reason = because("taken_back", "The pool has room for it again.")
                 state.put(kept.settled(reason, state.now))

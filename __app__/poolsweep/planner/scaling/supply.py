@@ -13,6 +13,8 @@ from poolsweep.planner.state import PlanState
 from poolsweep.scheduling.eligibility import listed_size, why_outdated, why_too_old
 
 _SOONEST_FIRST = ("free", "coming", "used")
+_RENEWED = frozenset({NodeState.DONE, NodeState.REIMAGING})
+"""A reimage fetches today's agent."""
 
 
 def set_headroom(state: PlanState) -> None:
@@ -22,7 +24,7 @@ def set_headroom(state: PlanState) -> None:
 
 def usage(state: PlanState) -> Counter[str]:
     """How many users would notice if a node went, by its id."""
-    users = Counter[str]()
+    users: Counter[str] = Counter()
     for hooks in state.snapshot.hooks:
         users.update(hooks.usage(state))
     return users
@@ -63,11 +65,9 @@ def why_stale(state: PlanState, node: Node) -> Reason | None:
 
 
 def _why_expired(state: PlanState, node: Node) -> Reason | None:
-    state.due(node.created_at + state.spec.max_age)
-    # A reimage fetches today's agent.
-    renewed = node.state in (NodeState.DONE, NodeState.REIMAGING)
-    outdated = None if renewed else why_outdated(node, state.spec)
-    return why_too_old(node, state.spec, state.now) or outdated
+    if state.due(node.created_at + state.spec.max_age):
+        return why_too_old(node, state.spec, state.now)
+    return None if node.state in _RENEWED else why_outdated(node, state.spec)
 
 
 def _candidates(

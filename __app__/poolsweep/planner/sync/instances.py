@@ -42,8 +42,10 @@ def read_listings(state: PlanState) -> None:
             else:
                 _read(state, scale_set, view, groups[name])
     for scale_set in state.sets.values():
-        unsure = scale_set.read_error or scale_set.unconfirmed_resize or scale_set.filling
-        state.wake(scale_set.listed_at + (0 if unsure else state.timing.scaled(QUIET_LISTING)))
+        if scale_set.read_error or scale_set.unconfirmed_resize or scale_set.filling:
+            state.wake(scale_set.listed_at)
+        elif state.snapshot.expects_faults:
+            state.wake(scale_set.listed_at + state.timing.scaled(QUIET_LISTING))
     _report_external_resizes(state)
 
 

@@ -1,22 +1,19 @@
 """One replay: submits each recorded task at its time, and lets the pool settle."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from random import Random
 from typing import NamedTuple
 
-from poolsweep.control.hooks import Feature
 from poolsweep.model.base import Time
 from poolsweep.model.errors import Invalid
 from poolsweep.model.spec.fleet import Fleet, PoolSpec
 from poolsweep.model.units import show_duration
 from poolsweep.sim.cloud.conditions import Conditions
-from poolsweep.sim.replay.memory import MemoryStore
 from poolsweep.sim.replay.outcome import HOUR, History, Outcome, Span, hours, peak, waits_of
+from poolsweep.sim.replay.shortcuts import shortcuts
 from poolsweep.sim.replay.trace import Request, Trace
-from poolsweep.sim.world.garbage import rare_collections
 from poolsweep.sim.world.world import World
-from poolsweep.wiring import FEATURES
 
 _STEP = 60.0
 _DAY = 24 * HOUR
@@ -61,13 +58,20 @@ class Scenario(NamedTuple):
         }
 
 
-@rare_collections()
 def replay(
     scenario: Scenario, progress: Callable[[int, int], object] = lambda done, total: None
 ) -> tuple[Outcome, History]:
     """`progress` is told how many of the tasks have ended."""
-    pool, spec, trace, assumed = scenario
     world = _world(scenario)
+    with shortcuts(world, scenario.spec):
+        return _play(world, scenario, progress)
+
+
+def _play(
+    world: World, scenario: Scenario, progress: Callable[[int, int], object]
+) -> tuple[Outcome, History]:
+    pool, spec, trace, assumed = scenario
+    world.apply(Fleet(pools={pool: spec}))
     began, total = world.now, len(trace.requests)
     submitted: dict[str, Time] = {}
     refused: list[Request] = []
@@ -111,7 +115,7 @@ def _world(scenario: Scenario) -> World:
     """Starts early enough for `warm` and `min` to be ready, at a random point between sweeps."""
     assumed = scenario.assumptions
     lead = assumed.turnaround + assumed.sweep_every * (1 + Random(assumed.seed).random())
-    world = World(
+    return World(
         seed=assumed.seed,
         start=scenario.trace.requests[0].submitted_at - lead,
         conditions=Conditions(
@@ -121,16 +125,7 @@ def _world(scenario: Scenario) -> World:
         ),
         sweep_every=assumed.sweep_every,
         setup_time=assumed.setup_time,
-        features=_features(scenario.spec),
     )
-    world.store.inner = MemoryStore()
-    world.apply(Fleet(pools={scenario.pool: scenario.spec}))
-    return world
-
-
-def _features(spec: PoolSpec) -> Sequence[Feature]:
-    """A trace has plain tasks, so only the pool's own settings can give a feature work."""
-    return FEATURES if spec.services or spec.github or spec.containers else ()
 
 
 def _history(world: World, spec: PoolSpec, began: Time, submitted: dict[str, Time]) -> History:

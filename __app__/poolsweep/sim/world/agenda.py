@@ -19,14 +19,15 @@ class Agenda:
         self.now = start
         self.region = Region(self.clock, random, conditions)
         self.on_cloud_event: list[Action] = []
-        self._events: list[tuple[Time, int, Action]] = []
+        self._events: list[tuple[Time, bool, int, Action]] = []
         self._serials = itertools.count()
 
     def clock(self) -> Time:
         return self.now
 
-    def at(self, time: Time, happen: Action) -> None:
-        heapq.heappush(self._events, (max(time, self.now), next(self._serials), happen))
+    def at(self, time: Time, happen: Action, *, last: bool = False) -> None:
+        """`last` puts it after the other events of that time, whenever those are added."""
+        heapq.heappush(self._events, (max(time, self.now), last, next(self._serials), happen))
 
     def after(self, seconds: float, happen: Action) -> None:
         self.at(self.now + seconds, happen)
@@ -40,6 +41,6 @@ class Agenda:
                     notify()
             region.advance()
             if events and events[0][0] <= self.now:
-                heapq.heappop(events)[2]()
+                heapq.heappop(events)[-1]()
         self.now = max(self.now, end)
         region.advance()

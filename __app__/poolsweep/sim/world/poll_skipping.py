@@ -11,13 +11,11 @@ carries on reading the blob, so a wake-up that is lost has the effect that it wo
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 
-from pydantic import Field
-
-from poolsweep.model.base import Reason, Record, Time
+from poolsweep.model.base import Time
 from poolsweep.model.core.node import Heartbeat
-from poolsweep.model.core.pool import Pool
-from poolsweep.model.core.pool_status import Reservations, TeamStatus
+from poolsweep.model.core.pool_status import PoolStatus, Reservations
 from poolsweep.sim.world.blobs import MemoryBlobs
 from poolsweep.sim.world.store import WatchedStore
 from poolsweep.store import layout
@@ -29,16 +27,8 @@ _BEATS = layout.heartbeat_partition("")
 Resume = Callable[[Time, Time], None]
 """Takes the times of an agent's last poll and of its next."""
 
-
-class _ClaimGate(Record):
-    """The part of the pool's status on which an answer depends."""
-
-    closed: Reason | None = None
-    closed_sets: tuple[str, ...] = ()
-    idle: int = 0
-    reservations: Reservations = Reservations()
-    teams: dict[str, TeamStatus] = Field(default_factory=dict)
-    stopped_runs: tuple[str, ...] = ()
+_claim_gate = attrgetter("closed", "closed_sets", "idle", "reservations", "teams", "stopped_runs")
+"""The part of the pool's status on which an answer depends."""
 
 
 @dataclass(slots=True)
@@ -51,7 +41,7 @@ class _Paused:
 @dataclass(slots=True)
 class _PoolPolls:
     slots: int = 1
-    gate: _ClaimGate | None = None
+    status: PoolStatus | None = None
     paused: dict[str, _Paused] = field(default_factory=dict)
     with_room: dict[str, None] = field(default_factory=dict)
     """Nodes whose last answer holds until the pool or its queue changes."""
@@ -149,18 +139,17 @@ def _may_change_answers(polls: _PoolPolls, key: str, body: str | None) -> bool:
     """Whether a node with room could be answered differently after this write."""
     if body is None:
         # A team may have room again, or the task for which nodes kept theirs may have started.
-        kept = polls.slots > 1 or (polls.gate and polls.gate.reservations != Reservations())
+        kept = polls.slots > 1 or (polls.status and polls.status.reservations != Reservations())
         return key.startswith(layout.SEATS.prefix) or (
             bool(kept) and key.startswith(layout.QUEUE.prefix)
         )
     try:
         if key == layout.POOL.key():
-            polls.slots = Pool.model_validate_json(body).spec.slots
+            polls.slots = layout.POOL.value_of(body).spec.slots
             return True
         if key == layout.SWEEP.key():
-            gate = _ClaimGate.model_validate_json(body)
-            before, polls.gate = polls.gate, gate
-            return before != polls.gate
+            before, polls.status = polls.status, layout.SWEEP.value_of(body)
+            return before is None or _claim_gate(before) != _claim_gate(polls.status)
     except ValueError:
         return True
     return key.startswith(layout.QUEUE.prefix)

@@ -6,7 +6,7 @@ from functools import partial
 
 from poolsweep.control.sweep.fleet import Tick
 from poolsweep.model.base import Time
-from poolsweep.sim.cloud.records import Observer
+from poolsweep.sim.cloud.records import Cause, Observer, Vm
 from poolsweep.sim.world.agenda import Agenda
 
 
@@ -28,7 +28,8 @@ class Timer(Observer):
         tick = max(math.ceil(ticks), self._last + 1)
         if tick < self._next:
             self._next = tick
-            self._agenda.at(self._start + tick * self._every, partial(self._fire, tick))
+            # Or what a tick sees of its own instant would depend on how early it was asked for.
+            self._agenda.at(self._start + tick * self._every, partial(self._fire, tick), last=True)
 
     def _fire(self, tick: int) -> None:
         if tick != self._next:
@@ -43,4 +44,8 @@ class Timer(Observer):
         """What somebody else does to the cloud is on no agenda."""
         self.wake()
 
-    ordered = halted = gone = finished = _cloud_changed
+    ordered = gone = finished = _cloud_changed
+
+    def halted(self, vm: Vm, cause: Cause) -> None:
+        if cause not in ("reimage", "delete"):
+            self.wake()

@@ -91,7 +91,10 @@ class World:
 
     def route_store(self, store: Store) -> None:
         """Has the control code use a wrapper around `self.store`."""
-        self.context = self.around.context = replace(self.context, store=store)
+        self.change_context(store=store)
+
+    def change_context(self, **changes: Any) -> None:
+        self.context = self.around.context = replace(self.context, **changes)
 
     # Time
 
@@ -153,7 +156,7 @@ class World:
             self.timer.wake()
         for write in writes:
             if write.body and write.key.startswith(layout.TASKS.prefix):
-                task = Task.model_validate_json(write.body)
+                task = layout.TASKS.value_of(write.body)
                 (self.unfinished.discard if task.state.final else self.unfinished.add)(task.id)
 
 
