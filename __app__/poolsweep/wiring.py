@@ -15,7 +15,7 @@ from poolsweep.control.secrets.migration import EncryptSecrets
 from poolsweep.control.sweep.executors import in_threads
 from poolsweep.control.sweep.fleet import Tick, sweep_fleet
 from poolsweep.control.sweep.instance import CheckInstanceSize
-from poolsweep.control.sweep.outbox import drain_outboxes
+from poolsweep.control.sweep.outbox import drain_outboxes, open_outboxes
 from poolsweep.control.sweep.retention import purge
 from poolsweep.features.backup.feature import BACKUP
 from poolsweep.features.caches.feature import CACHES
@@ -49,7 +49,7 @@ FEATURES = (
 """All that the app has beyond its core. The simulators and the tests use the same list."""
 
 READS_AT_ONCE = 100
-JOBS_BEFORE = [job for feature in FEATURES for job in feature.jobs_before]
+JOBS_BEFORE = [*(job for feature in FEATURES for job in feature.jobs_before), open_outboxes]
 JOBS_AFTER = [*(job for feature in FEATURES for job in feature.jobs_after), drain_outboxes, purge]
 
 

@@ -47,8 +47,7 @@ def test_halving_a_pool_leaves_the_survivors_untouched():
 
 def test_handlers_make_few_requests_and_no_cloud_call():
     task = requests.one_task()
-    assert task.handlers <= 20
-    assert task.sweeps <= 4
+    assert task.handlers + task.sweeps <= 20
     assert task.cloud_calls_by_handlers == 0
     assert task.blob_writes == 1
     assert requests.busy_heartbeat() == requests.idle_poll() == 2

@@ -128,7 +128,9 @@ def _find_work(session: Session, body: Poll, tries: int) -> _Answer:
     # An attempt that the row does not know is being stopped, and must end before another starts.
     clear = all(node.assignment(ref.task_id, ref.attempt) for ref in body.attempts)
     claimed = []
-    willing = session.is_latest and clear and not body.maintenance
+    # A node that begins to watch polls again at its first look, and reads the queue then.
+    in_vain = node.managed and node.ready_at == session.now and not pool_status.queued
+    willing = session.is_latest and clear and not (body.maintenance or (in_vain and body.can_watch))
     if willing and not why_no_work(node, pool, pool_status, session.now):
         claimed = claim(session, pool, pool_status, tries)
     # After a lost race, or a claim that only ended tasks, more may be waiting.

@@ -23,6 +23,10 @@ class Subscriber:
     def __init__(self, context: Context, fleet_rows: OwnRows) -> None:
         self.context, self.fleet_rows = context, fleet_rows
 
+    def is_urgent(self) -> bool:
+        """Whether somebody waits for the events, so that they cannot be left to the next tick."""
+        return False
+
     def observe(self, transaction: Transaction, pool_status: PoolStatus) -> None:
         """Once for each pool that was swept. What it adds shares a batch with the first events."""
 

@@ -28,6 +28,9 @@ class Notifier(Subscriber):
     def _webhooks(self) -> list[Webhook]:
         return [stored.value for stored in _readable(WEBHOOKS, self.fleet_rows).values()]
 
+    def is_urgent(self) -> bool:
+        return bool(self._webhooks)
+
     def receive(
         self, transaction: Transaction, entries: Sequence[Stored[Entry]], rows: OwnRows
     ) -> None:
