@@ -7,6 +7,7 @@ import pytest
 from benchmarks.scale import bill, claims, requests
 from benchmarks.scale.counting import POOL, Bench, idle_pool
 from poolsweep.model.core.states import NodeState
+from poolsweep.planner import plan as planner
 from poolsweep.store.connect import open_store
 from tests.support.azurite import running_azurite
 from tests.support.waiting import wait_for
@@ -113,3 +114,15 @@ def test_azurite_sees_as_many_requests_as_the_port_counts(tmp_path):
 
         assert seen("last-mark") - first == counted
         assert bench.summary(POOL).nodes[NodeState.REIMAGING] == 1
+
+
+def test_a_sweep_that_grows_a_quiet_set_for_a_new_task_plans_once(monkeypatch):
+    bench, plan, plans = Bench(), planner.plan, []
+    bench.pools(max=5)
+    bench.submit(POOL, 3600)
+    bench.run_for(125)
+    monkeypatch.setattr(planner, "plan", lambda *given: plans.append(given) or plan(*given))
+    bench.submit(POOL, 3600)
+    bench.sweep()
+
+    assert (len(plans), bench.sweeps[-1].cloud["grow"]) == (1, 1)

@@ -137,3 +137,14 @@ def test_a_task_that_succeeds_writes_no_log_line_and_one_that_fails_does(caplog)
         s.submit(exit_code=1)
         s.run_for(10 * MINUTE)
     assert [message.partition(":")[0] for message in caplog.messages] == ["task.failed"]
+
+
+def test_a_node_that_becomes_ready_finds_a_task_that_no_sweep_has_seen():
+    s = Story(warm=1, max=1, world={"setup_time": 30})
+    s.until(lambda: s.states() == ["init"])
+    s.stop_timer()
+    [task] = s.submit()
+    s.until(lambda: s.runs(task))
+
+    [node] = s.world.nodes("p")
+    assert 0 < s.runs(task)[0].started_at - node.ready_at < 1
