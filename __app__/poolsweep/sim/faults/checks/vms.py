@@ -77,7 +77,7 @@ class CapsHold(Checker):
         spans = list(facts.since(name, read_at))
         vms = self._ordered[name]
         vms[vm] = None
-        most = max(_at(pool.spec, "max", at) for *span, pool in spans for at in span)
+        most = max(_highest_max(pool.spec, start, end) for start, end, pool in spans)
         if len(vms) > most:
             self.breach(f"a scale-up took {name} to {len(vms)} VMs, past its max of {most}")
         caps = [pool.spec.max_hourly_cost for *_, pool in spans]
@@ -165,6 +165,13 @@ class UnknownIsNotZero(Checker):
             answered = agent and agent.disk.token and agent.disk.silent_since is None
             if agent and answered and agent.id == event.subject and vm not in self.facts.silenced:
                 self.breach(f"node {agent.id} was forgotten while its agent polled")
+
+
+def _highest_max(spec: PoolSpec, start: Time, end: Time) -> int:
+    """A schedule may both open and close within the span."""
+    edges = (window.next_edge(start) for window in spec.schedules)
+    times = start, *(edge for edge in edges if edge < end), end
+    return max(int(_at(spec, "max", time)) for time in times)
 
 
 def _at(spec: PoolSpec, key: str, time: Time) -> Any:
