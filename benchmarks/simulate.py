@@ -17,6 +17,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from tests.compatibility.released import VERSION, check_out
+from tests.support.programs import ROOT
 
 FLEET = "pools:\n  trace:\n    sizes: [Standard_D2s_v5]\n    max: 10000\n    idle_after: 0\n"
 
@@ -52,7 +53,7 @@ def measure(trace: Path) -> tuple[Replay, Replay]:
         (folder / "fleet.yaml").write_text(FLEET)
         released, ours = start(folder, trace, check_out(folder)), []
         while not (ours and has_ended(released)):
-            ours.append(finish(start(folder, trace, {})))
+            ours.append(finish(start(folder, trace, {"PYTHONPATH": str(ROOT / "__app__")})))
         return finish(released), Replay(mean(one.cpu_seconds for one in ours), ours[0].outcome)
 
 
