@@ -20,6 +20,8 @@ Readiness = Literal["ready", "starting", "paused", "failing"]
 class PlannerHooks:
     """One feature's part in a plan. Its rules read its own rows with `Snapshot.rows_of`."""
 
+    applies: Callable[["PlanState"], bool] = lambda _state: True
+    """Asked first. If not, the rest is skipped, which spares a big pool its passes."""
     pool: Sequence[Rule] = ()
     """Run after the pool's own rules. They may change the numbers in `state.capacity`."""
     nodes: Sequence[Rule] = ()

@@ -65,6 +65,7 @@ class PlanState:
         self.ended_days: dict[str, Spending] = {}
         self.look_at: set[str] = set()
         self.next_at: Time | None = None
+        self.hooks = [hooks for hooks in snapshot.hooks if hooks.applies(self)]
 
     def as_plan(self) -> Plan:
         return Plan(
@@ -86,13 +87,13 @@ class PlanState:
     # Features
 
     def run_hooks(self, phase: Callable[[PlannerHooks], Iterable[Rule]]) -> None:
-        for hooks in self.snapshot.hooks:
+        for hooks in self.hooks:
             for rule in phase(hooks):
                 rule(self)
 
     def readiness(self, node: Node) -> Readiness:
         """A node is ready unless some feature says otherwise."""
-        for hooks in self.snapshot.hooks:
+        for hooks in self.hooks:
             if (answer := hooks.readiness(self, node)) != "ready":
                 return answer
         return "ready"

@@ -14,6 +14,7 @@ from poolsweep.control.db.transaction import Transaction
 from poolsweep.control.fleet.pools import list_pool
 from poolsweep.control.sweep.commit import SWEEP, note_alarms
 from poolsweep.control.sweep.executors import Executor, one_by_one
+from poolsweep.control.sweep.garbage import rare_collections
 from poolsweep.control.sweep.observe import CloudSession, as_failure
 from poolsweep.control.sweep.pool import Rider, sweep_pool
 from poolsweep.control.sweep.rate_limiter import RateLimiter
@@ -80,6 +81,7 @@ BackgroundJob = Callable[[Context, Tick], Alarms | None]
 """Work for the timer beside the pools. It returns the alarms that it wants to stand."""
 
 
+@rare_collections()
 def sweep_fleet(
     context: Context,
     cloud: Cloud,

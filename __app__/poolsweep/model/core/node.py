@@ -6,7 +6,7 @@ from pydantic import AliasChoices, Field
 
 from poolsweep.model.base import Reason, Record, Time, because
 from poolsweep.model.core.removal import Removal, RemovalCause, RemovalRequest, RemovalRequests
-from poolsweep.model.core.serving import Serving
+from poolsweep.model.core.serving import NOT_SERVING, Serving
 from poolsweep.model.core.states import NODE_MOVES, NodeState, TaskState, checked
 from poolsweep.model.spec.size import ResourceRequest
 from poolsweep.model.spec.teams import DEFAULT_TEAM
@@ -137,7 +137,7 @@ class Node(Record):
     """The attempts that it has been given, and that have not ended."""
     turns: tuple[Turn, ...] = Field((), exclude_if=lambda turns: not turns)
     """In a pool with teams, the last attempts that ended here. Sweeps charge the teams by them."""
-    serving: Serving = Serving()
+    serving: Serving = NOT_SERVING
     pending_commands: tuple[PendingCommand, ...] = Field((), alias="errands")
     acknowledged: tuple[str, ...] = ()
     """Ids of the pending commands that an agent on OneFuzz's routes has acknowledged."""

@@ -127,6 +127,9 @@ class Serving(Record):
         return self.replace(health=health, reason=reason, since=now, on_trial=on_trial)
 
 
+NOT_SERVING = Serving()
+
+
 class ServiceMemory(Record):
     """What a sweep must remember of services when the nodes that showed it are gone."""
 

@@ -16,7 +16,7 @@ _PACED = because("paced", "Calls to Azure are paced to stay within its limits.")
 
 def pending(nodes: list[Node], removals: Removals) -> tuple[list[Node], list[Node]]:
     """The nodes to delete and the nodes to reimage, with those whose earlier call failed."""
-    nodes = [node for node in nodes if not node.work or node.state in FENCED]
+    nodes = [node for node in nodes if node.state in FENCED or node.id in removals.delete]
     deletes = [node for node in nodes if node.state == NodeState.HALT or node.id in removals.delete]
     reimages = [
         node

@@ -113,14 +113,15 @@ def choose(state: PlanState, forced: Removals, replaced: Mapping[str, Reason]) -
     """All of this plan's removals, less the nodes that a feature keeps."""
     chosen = Removals(dict(forced.reimage), {**forced.delete, **replaced})
     for candidate in state.capacity.candidates:
-        if (node := candidate.node) is None or chosen.why(node):
+        stays = candidate.wanted_for is not None and candidate.stage != "used"
+        if stays or (node := candidate.node) is None or chosen.why(node):
             continue
         if candidate.wanted_for is None:
             if reason := _why_surplus(state, candidate, node):
                 chosen.delete[node.id] = reason
-        elif candidate.stage == "used":
+        else:
             chosen.reimage[node.id] = node.reason if node.leaving else _STILL_WANTED
-    for hooks in state.snapshot.hooks:
+    for hooks in state.hooks:
         for node in list(state.nodes.values()):
             if hooks.keeps(state, node, chosen.why(node)):
                 chosen.delete.pop(node.id, None)

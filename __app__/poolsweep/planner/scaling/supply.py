@@ -25,7 +25,7 @@ def set_headroom(state: PlanState) -> None:
 def usage(state: PlanState) -> Counter[str]:
     """How many users would notice if a node went, by its id."""
     users: Counter[str] = Counter()
-    for hooks in state.snapshot.hooks:
+    for hooks in state.hooks:
         users.update(hooks.usage(state))
     return users
 

@@ -8,6 +8,7 @@ from random import Random
 from typing import NamedTuple
 
 from poolsweep.cloud.azure.wire import DEPLOYMENT_TAG, POOL_TAG
+from poolsweep.control.sweep.garbage import rare_collections
 from poolsweep.planner.scaling.warm import QUIET
 from poolsweep.sim.cloud.conditions import Conditions
 from poolsweep.sim.cloud.records import Template
@@ -30,7 +31,6 @@ from poolsweep.sim.faults.trial import Trial
 from poolsweep.sim.faults.unmanaged import Unmanaged
 from poolsweep.sim.faults.workload import Workload
 from poolsweep.sim.world.agenda import Action
-from poolsweep.sim.world.garbage import rare_collections
 from poolsweep.sim.world.world import MONDAY, World
 
 FEATURES = (services, github, cron, Dependencies)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
+from poolsweep.control.sweep.garbage import rare_collections
 from poolsweep.model.spec.fleet import PoolSpec
 from poolsweep.sim.replay.memory import MemoryStore
-from poolsweep.sim.world.garbage import rare_collections
 from poolsweep.sim.world.world import World
 from poolsweep.store import layout
 

@@ -1,4 +1,4 @@
-"""A simulation keeps its whole history and makes few cycles, so the collector finds little."""
+"""Sweeps and simulations hold many objects and make few cycles, so the collector finds little."""
 
 import gc
 from collections.abc import Iterator
