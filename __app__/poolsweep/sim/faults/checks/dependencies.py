@@ -26,6 +26,8 @@ class Step:
     tasks: dict[str, Task] = field(default_factory=dict)
     endings: set[str] = field(default_factory=set)
     """How it has ever ended. A decision may rest on an end that a retry is just undoing."""
+    stopped: bool = False
+    """By a command. That is a failure even if its tasks succeed before they hear of it."""
 
     @property
     def ending(self) -> str | None:
@@ -33,7 +35,7 @@ class Step:
         if not tasks or not all(task.state.final for task in tasks):
             return None
         if all(task.state == TaskState.SUCCEEDED for task in tasks):
-            return "succeeded"
+            return "failed" if self.stopped else "succeeded"
         return SKIPPED if any(task.reason.code == SKIPPED for task in tasks) else "failed"
 
     @property
@@ -71,6 +73,9 @@ class NoStepStartsEarly(StepChecker):
             self.facts.stopped.add(step.name)
             if not self._is_due(step, code):
                 self.breach(f"{step.name} is stopped without cause: {event.reason.text}")
+        elif step and event.type in ("job.stopping", "job.running"):
+            step.stopped = event.type == "job.stopping"
+            step.endings |= {step.ending} if step.ending else set()
 
     def _is_due(self, step: Step, code: str) -> bool:
         if code == DEPENDENCY_FAILED:
