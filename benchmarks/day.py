@@ -1,4 +1,4 @@
-"""Replays one day of a trace under the checkers of all eight promises.
+"""Replays one day of a trace under the checkers of the promises.
 
     python benchmarks/day.py TRACE [--day N]
 

@@ -7,7 +7,6 @@ apply. The floor is the tasks' own time plus one reimage each.
 """
 
 import argparse
-import time
 from pathlib import Path
 
 from poolsweep.model.limits import NODES_IN_POOL
@@ -19,16 +18,14 @@ from poolsweep.sim.replay.trace import Trace, read_trace
 
 COLUMNS = (
     *("Trace", "Decides every", "Finished", "VM hours", "Billed / floor"),
-    *("Wait p50", "Wait p95", "Longest wait", "Most VMs", "Times real time"),
+    *("Wait p50", "Wait p95", "Longest wait", "Most VMs"),
 )
 
 
 def measure(trace: Trace, every: float, idle_after: float) -> tuple[str, ...]:
     assumptions = Assumptions(boot_time=90, reimage_time=60, sweep_every=every)
     settings = {"sizes": ["Standard_D2s_v5"], "max": NODES_IN_POOL, "idle_after": idle_after}
-    began = time.process_time()
     outcome, _ = replay(Scenario("trace", PoolSpec.model_validate(settings), trace, assumptions))
-    took = time.process_time() - began
     floor = sum(request.duration + assumptions.reimage_time for request in trace.requests) / HOUR
     waits = outcome.wait_seconds
     return (
@@ -39,7 +36,6 @@ def measure(trace: Trace, every: float, idle_after: float) -> tuple[str, ...]:
         f"{outcome.vm_hours / floor:.3f}",
         *(f"{seconds:,.0f} s" for seconds in (waits.p50, waits.p95, waits.max)),
         f"{outcome.peak_nodes:,}",
-        f"{outcome.simulated_seconds / took:,.0f}",
     )
 
 
