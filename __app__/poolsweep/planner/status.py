@@ -21,12 +21,9 @@ def report_unreadable_rows(state: PlanState) -> None:
 
 def summarise(state: PlanState) -> None:
     capacity, queue, groups = state.capacity, state.snapshot.queue, state.groups()
-    states = Counter(node.state for node in state.nodes.values())
+    states, slots = Counter([node.state for node in state.nodes.values()]), state.spec.slots
     # Every node with an empty slot asks for work, so all of them share the rate of idle polls.
-    idle = sum(
-        node.state not in FENCED and len(node.work) < state.spec.slots
-        for node in state.nodes.values()
-    )
+    idle = [n for n in state.nodes.values() if len(n.work) < slots and n.state not in FENCED]
     # Waits are levels, but an action stays on show until the next one.
     waits = [decision for decision in state.decisions if decision.action == "wait"]
     actions = [decision for decision in state.decisions if decision.action != "wait"]
@@ -38,13 +35,13 @@ def summarise(state: PlanState) -> None:
         next_at=state.next_at,
         closed=state.closed,
         closed_sets=tuple(group.name for group, _ in groups if not group.takes_work),
-        idle=idle,
+        idle=len(idle),
         spread=spread(state.nodes.values(), state.order, state.spec, state.now),
         stopped_runs=state.snapshot.stopped_runs,
         skips=dict(state.snapshot.skips),
         reason=state.headline or _describe(state),
         nodes=dict(states),
-        set_aside=dict(Counter(filter(None, map(set_aside_as, state.nodes.values())))),
+        set_aside=dict(Counter(filter(None, map(set_aside_as, idle)))),
         ordered=sum(max(group.expected - len(nodes), 0) for group, nodes in groups),
         wanted=capacity.in_service,
         queued=sum(map(len, queue.values())),

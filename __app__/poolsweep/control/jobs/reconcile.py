@@ -45,6 +45,8 @@ def reconcile_jobs(
 ) -> None:
     """`closed` is why the pool takes no more tasks."""
     work = _read(context, pool, every_run=closed is not None)
+    if not (work.released or work.moves or work.due or work.news):
+        return
     batch = partial(Transaction, context, pool, SWEEP)
     commit_each(_adoptions(batch, work.released), context.clock() + _SECONDS)
     _fold_all(batch, work)

@@ -77,8 +77,9 @@ def sweep_pool(
     try:
         committer, to_send = commit(context, rows, snapshot, plan, riding)
         if plan.calls:
-            nodes = [*snapshot.nodes, *(change.after for change in plan.nodes.values())]
-            act(session, committer, to_send, {node.id: node.instance_id for node in nodes})
+            # A call names only nodes that this plan has fenced.
+            ids = {name: change.after.instance_id for name, change in plan.nodes.items()}
+            act(session, committer, to_send, ids)
     except LockLost:
         return last.replace(next_at=started)
     if idle_nodes_must_poll(snapshot.nodes, plan.pool, last, plan.pool_status, context.timing):
@@ -160,9 +161,15 @@ def _clean_up(context: Context, snapshot: Snapshot, plan: Plan, committer: Commi
 
     for feature in context.features:
         feature.after_sweep(context, snapshot)
+    if snapshot.heartbeats is not None:
+        _delete_old_heartbeats(context, snapshot, plan, committer.dropped)
 
-    forgotten = {name for name, change in plan.nodes.items() if change.forgotten}
-    forgotten -= committer.dropped
+
+def _delete_old_heartbeats(
+    context: Context, snapshot: Snapshot, plan: Plan, dropped: set[str]
+) -> None:
+    pool = plan.pool
+    forgotten = {name for name, change in plan.nodes.items() if change.forgotten} - dropped
     kept = ({node.id for node in snapshot.nodes} - forgotten) | snapshot.unreadable_nodes
     # A machine that joined during this sweep has a recent heartbeat and no row yet.
     long_ago = plan.pool_status.at - pool.spec.timeouts.heartbeat

@@ -27,7 +27,8 @@ def finish_reimages(state: PlanState) -> None:
 def replace_unready_nodes(state: PlanState) -> None:
     """Halts the nodes whose boot or setup has failed, and counts them for the circuit breaker."""
     _review_breaker(state)
-    for node in [n for n in state.nodes.values() if n.ready_at is None or _aged_out(state, n)]:
+    nodes = [node for node in state.nodes.values() if node.ready_at is None or not node.work]
+    for node in [node for node in nodes if node.ready_at is None or _aged_out(state, node)]:
         if node.state == NodeState.HALT or node.is_held(state.now):
             continue
         unallocated = _note_if_unallocated(state, node)

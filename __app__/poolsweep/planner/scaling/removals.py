@@ -8,6 +8,7 @@ Only a node that is dead or never got ready, or whose pool halts, bypasses this 
 wait, so its rule calls `PlanState.halt`.
 """
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -90,7 +91,13 @@ def _is_slow_to_reimage(state: PlanState, group: NodeGroup) -> bool:
 
 def drain_over_cap(state: PlanState) -> None:
     """Working nodes past a cap drain, least used first. They are taken back if there is room."""
-    capacity, users = state.capacity, usage(state)
+    capacity, count = state.capacity, len(state.capacity.working)
+    all_fit = capacity.headroom.hourly == math.inf and count <= capacity.headroom.nodes
+    if all_fit and not any(node.removals or node.cordoned for node in capacity.working):
+        capacity.headroom.nodes -= count
+        capacity.in_service += count
+        return
+    users = usage(state)
     for node in sorted(capacity.working, key=lambda n: (bool(n.removals), -users.get(n.id, 0))):
         price, leaving = state.price_of(node), node.leaving
         draining = leaving is not None and leaving.cause == RemovalCause.OVER_CAP

@@ -75,9 +75,9 @@ def _candidates(
 ) -> Iterator[Candidate]:
     size = listed_size(group.size_name, group.spot, state.spec)
     old = None if group.is_current else OLD_TEMPLATE
-    unlisted = group.expected - sum(not node.missing_from_listings for node in nodes)
-    for _ in range(unlisted if group.can_boot else 0):
-        yield Candidate("coming", None, size, group.price, old)
+    if group.expected and group.can_boot:
+        for _ in range(group.expected - sum(not node.missing_from_listings for node in nodes)):
+            yield Candidate("coming", None, size, group.price, old)
     for node in nodes:
         if node.id in usable:
             stage, expired = _stage(state, node), _why_expired(state, node)
