@@ -215,14 +215,8 @@ class Agent:
             disk.token = reply.token
             if not (disk.set_up or self._setting_up):
                 self._setting_up = True
-                self._begin_setup(reply)
+                self._agenda.after(self._around.setup_time, partial(self._end_setup, reply))
         self._registered, self._poll_at = True, 0
-
-    def _begin_setup(self, reply: agent.Registered) -> None:
-        if self._around.setup_time or self._around.context.expects_faults:
-            self._agenda.after(self._around.setup_time, partial(self._end_setup, reply))
-        else:
-            self._end_setup(reply)  # The poll in between would only give a fault its chance.
 
     def _end_setup(self, reply: agent.Registered) -> None:
         if not self.alive:
