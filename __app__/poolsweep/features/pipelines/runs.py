@@ -94,6 +94,8 @@ def save(
     if run.state.final:
         transaction.add(*[own.deleted()] if own else [])
     elif entry and not own:
+        if before and read(transaction.context, run.run).etag != before.etag:
+            raise Conflict(before.key)  # It has ended meanwhile, and the next run has begun.
         raise still_running(run.name, entry.value.run)
     else:
         busy = run.state != PipelineState.RUNNING
