@@ -98,6 +98,21 @@ def test_a_step_whose_dependency_fails_while_it_is_queued_does_not_derail_the_re
     assert rig.ran == [("a", 0), ("z", 0)]
 
 
+def test_a_launch_that_stood_still_until_the_next_run_changes_nothing(rig, monkeypatch, one_move):
+    first, submit = rig.start({"a": {}, "b": {}})["run"], progress.submit
+
+    def stand_still(*arguments):
+        monkeypatch.setattr(progress, "submit", submit)
+        rig.to_the_end()
+        rig.start({"a": {}})
+        return submit(*arguments)
+
+    monkeypatch.setattr(progress, "submit", stand_still)
+    seen = progress.advance(rig.context, first, until=rig.now)
+
+    assert (seen.run.state, rig.show()["state"]) == ("succeeded", "running")
+
+
 def test_a_name_has_one_unfinished_run(rig):
     first = rig.start({"a": {}}, id="0" * 32)
     assert "running already" in rig.start({"a": {}})["warnings"][0]

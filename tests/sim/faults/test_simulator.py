@@ -21,6 +21,7 @@ FOUND_A_BUG = {
     322888: "a create landed late, after its set was deleted, and passed max",
     332828: "an apply that repaired a pool's row forgot its halt",
     333265: "the alarm of nodes that never became ready stood for ever, with no demand",
+    357843: "a sweep that stood still raised an error for a run of a pipeline that had ended",
 }
 
 
