@@ -11,7 +11,9 @@ from poolsweep.control.sweep.executors import one_by_one
 from poolsweep.control.sweep.fleet import Tick
 from poolsweep.control.sweep.outbox import drain_outboxes
 from poolsweep.control.sweep.subscriber import Subscriber
+from poolsweep.features.monitoring.charts import SERIES
 from poolsweep.features.monitoring.counters import COUNTERS
+from poolsweep.model.spec.fleet import Fleet
 from poolsweep.store import layout
 
 PARTITION = layout.pool_partition(POOL)
@@ -117,3 +119,14 @@ def test_events_from_after_the_tick_began_wait_for_the_subscribers_of_the_next(b
     bench.cloud.get_set = probe
     bench.sweep()
     assert heard.count("task.queued") == 2
+
+
+def test_a_removed_pool_is_observed_no_more_and_its_last_events_are_counted(bench):
+    bench.timer.sweep = bench.sweep
+    bench.apply(Fleet(pools={}), prune=True)
+    bench.every_sweep_of(300)
+    bench.store.apply(PARTITION, [SERIES.remove("")], "as retention does")
+    bench.every_sweep_of(120)
+
+    assert SERIES.get(bench.store, PARTITION) is None
+    assert COUNTERS.get(bench.store, PARTITION).value.events["pool.removed"] == 1

@@ -73,7 +73,7 @@ def sweep_pool(
         raise TimeoutError("Reading the pool took too long to act on. The next sweep tries again.")
     # Before the commit, or a crash could leave these nodes blamed for this silence.
     excuse_silence(context, name, snapshot.unreadable_nodes)
-    riding = rider(name, plan.pool_status) if rider else None
+    riding = rider(name, plan.pool_status) if rider and not plan.pool.removed else None
     try:
         committer, to_send = commit(context, rows, snapshot, plan, riding)
         if plan.calls:
