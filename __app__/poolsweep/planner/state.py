@@ -167,8 +167,7 @@ class PlanState:
         return {name: list(self._members[name].values()) for name in self.sets}
 
     def groups(self) -> list[tuple[NodeGroup, list[Node]]]:
-        members = self._members
-        return [(self._group(item), [*members[name].values()]) for name, item in self.sets.items()]
+        return [(self._group(self.sets[name]), nodes) for name, nodes in self.by_set().items()]
 
     def group_of(self, node: Node) -> NodeGroup | None:
         """None for a machine that a user brought."""
@@ -176,8 +175,8 @@ class PlanState:
         return self._group(scale_set) if scale_set else None
 
     def on_current_template(self, node: Node) -> bool:
-        scale_set = self.sets.get(node.scaleset or "")
-        return scale_set is not None and scale_set.model.hash in self._current
+        scale_set = self.set_of(node)
+        return scale_set is not None and self.is_current(scale_set)
 
     def _group(self, scale_set: ScaleSet) -> NodeGroup:
         """Made once for each version of a set, as most rules ask for all of them."""

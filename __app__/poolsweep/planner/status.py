@@ -28,7 +28,7 @@ def summarise(state: PlanState) -> None:
     waits = [decision for decision in state.decisions if decision.action == "wait"]
     actions = [decision for decision in state.decisions if decision.action != "wait"]
     actions += [decision for decision in state.pool_status.decisions if decision.action != "wait"]
-    if _has_a_sequel(state, is_waiting=bool(waits)):
+    if _needs_follow_up(state, is_waiting=bool(waits)):
         state.wake(state.now)
     state.remember(
         at=state.now,
@@ -68,7 +68,7 @@ def raised(
     )
 
 
-def _has_a_sequel(state: PlanState, *, is_waiting: bool) -> bool:
+def _needs_follow_up(state: PlanState, *, is_waiting: bool) -> bool:
     """Whether the next sweep may decide something merely because of what this one does."""
     snapshot = state.snapshot
     sizes = state.pool_status.unavailable_sizes != snapshot.pool_status.unavailable_sizes

@@ -1,7 +1,7 @@
 """The subscription's call budgets and Retry-After, shared by all pools and kept across sweeps."""
 
 import threading
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal, TypeVar
@@ -34,7 +34,7 @@ class RateLimiter:
         last = stored.value if stored else FleetStatus()
         self._buckets = dict(last.buckets)
         self._retry_at = dict(last.retry_at)
-        self._calls: dict[str, int] = defaultdict(int)
+        self._calls: Counter[str] = Counter()
         self._lock = threading.RLock()
 
     def resumes_at(self, kind: Kind) -> Time:
@@ -89,8 +89,7 @@ class RateLimiter:
                 kind: max(self._retry_at.get(kind, 0), last.retry_at.get(kind, 0))
                 for kind in last.retry_at | self._retry_at
             },
-            cloud_calls=last.cloud_calls
-            | {key: last.cloud_calls.get(key, 0) + count for key, count in self._calls.items()},
+            cloud_calls=dict(Counter(last.cloud_calls) + self._calls),
         )
         row = update(transaction, merged)
         transaction.add(stored.replaced(row) if stored else layout.FLEET_SWEEP.upsert("", row))

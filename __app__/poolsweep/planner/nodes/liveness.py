@@ -70,7 +70,7 @@ def forget_gone_nodes(state: PlanState) -> None:
 
 def forget_released_machines(state: PlanState) -> None:
     """A user's own machine cannot be deleted, so its agent is told to stop, and its row goes."""
-    for node in [node for node in state.nodes.values() if node.scaleset is None]:
+    for node in [node for node in state.nodes.values() if not node.managed]:
         if node.state == NodeState.DONE and not (node.is_held(state.now) or node.serving.routes):
             state.halt(node, node.reason)
         elif node.state == NodeState.HALT and _stopped_polling(state, node):

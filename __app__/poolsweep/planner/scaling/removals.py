@@ -94,7 +94,8 @@ def drain_over_cap(state: PlanState) -> None:
     capacity, count = state.capacity, len(state.capacity.working)
     all_fit = capacity.headroom.hourly == math.inf and count <= capacity.headroom.nodes
     if all_fit and not any(node.removals or node.cordoned for node in capacity.working):
-        capacity.headroom.nodes -= count
+        # As is usual, none has to go or to come back, so they need no order and no prices.
+        capacity.headroom.take(0, count)
         capacity.in_service += count
         return
     users = usage(state)

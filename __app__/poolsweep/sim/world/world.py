@@ -10,7 +10,6 @@ from pydantic import SecretStr
 from poolsweep.cloud.port import Cloud
 from poolsweep.control.context import Context
 from poolsweep.control.fleet import pools
-from poolsweep.control.hooks import Feature
 from poolsweep.control.sweep.fleet import BackgroundJob, Tick, sweep_fleet
 from poolsweep.control.tasks import submit as submitting
 from poolsweep.model import ids
@@ -55,7 +54,6 @@ class World:
         scale_set_size: int = 100,
         deployment: str = "sim",
         beside: "World | None" = None,
-        features: Sequence[Feature] = FEATURES,
     ) -> None:
         """A world `beside` another is a second deployment in the same cloud and time."""
         self.agenda: Agenda = (
@@ -73,7 +71,7 @@ class World:
             settings=_settings(deployment, sweep_every, scale_set_size),
             clock=self.agenda.clock,
             random=Random(f"{deployment} {seed}"),
-            features=features,
+            features=FEATURES,
         )
         self.poll_skipper = PollSkipper(self.store, self.blobs, self.agenda.clock)
         random = Random(f"agents of {deployment} {seed}")
